@@ -2,10 +2,12 @@ import { Command, InvalidArgumentError } from 'commander'
 import { startKafka } from '../stack/kafka.ts'
 import { startMinio } from '../stack/minio.ts'
 import { startRestCatalog } from '../stack/rest-catalog.ts'
-import { installDuckDB, timeScans } from './scan.ts'
+import { installDuckDB, timeScans, type Scans } from './scan.ts'
 import { startSubject, type Services, type Subject } from './subject.ts'
 
 const MAX_RATIO = 2
+/** Silver is scanned at so many of its last commits, since each leaves it at another stage of compaction. */
+const SCANNED_COMMITS = 10
 
 function parseCommits(text: string): number {
   if (!/^[1-9]\d*$/.test(text) || Number(text) % 400) throw new InvalidArgumentError('Give a multiple of 400.')
@@ -43,18 +45,23 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exi
 
 await installDuckDB()
 const services = { brokers: (await startKafka()).brokers, cloud: local ? undefined : await startCloud() }
-const old = await age('old', services, commits)
-const young = await age('young', services, commits / 10)
+const [old, young] = await Promise.all([age('old', services, commits), age('young', services, commits / 10)])
 // In turns, so that whatever else the machine does slows both alike.
-for (let turn = 0; turn < span; turn++) for (const subject of [young, old]) await subject.commit()
+const scans: Scans[] = []
+for (let turn = 1; turn <= span; turn++) {
+  for (const subject of [young, old]) await subject.commit()
+  if (turn % (span / SCANNED_COMMITS) === 0) scans.push(await timeScans(old.lake, old.config, old.traffic.totals))
+}
 for (const { worker, traffic } of [young, old]) await Promise.all([worker.stop(), traffic.close()])
 
 const [early, late] = [young.figures(), old.figures()]
-const scans = await timeScans(old.lake, old.config, old.traffic.totals)
+scans.sort((a, b) => a.silver.ms / a.copy.ms - b.silver.ms / b.copy.ms)
+const [middle, worst] = [scans[scans.length >> 1]!, scans.at(-1)!]
 const rows: [string, number, number][] = [
   ...Object.keys(early).map((label): [string, number, number] => [label, early[label]!, late[label]!]),
-  ['DuckDB scan, ms', scans.copy.ms, scans.silver.ms],
-  ['CPU for that scan, ms', scans.copy.cpuMs, scans.silver.cpuMs],
+  ['DuckDB scan, ms', middle.copy.ms, middle.silver.ms],
+  ['CPU for that scan, ms', middle.copy.cpuMs, middle.silver.cpuMs],
+  ['The worst of ten such scans, ms', worst.copy.ms, worst.silver.ms],
 ]
 console.log(`| | At ${commits / 10} commits, or on a compacted copy | At ${commits} | Ratio |\n| - | -: | -: | -: |`)
 for (const [label, base, last] of rows) {

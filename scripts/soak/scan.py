@@ -8,7 +8,7 @@ from statistics import median
 
 import duckdb
 
-SCANS = 21
+SCANS = 15
 QUERY = "SELECT count(*), sum(total::DECIMAL(12,2))::VARCHAR, max(hash(t)) FROM iceberg_scan(?) t"
 
 job = json.load(sys.stdin)

@@ -8,6 +8,11 @@ import type { Lake } from '../../src/table/lake.ts'
 import { run } from '../stack/processes.ts'
 import { installPython } from '../stack/python.ts'
 
+export interface Scans {
+  silver: Scan
+  copy: Scan
+}
+
 interface Scan {
   ms: number
   cpuMs: number
@@ -21,15 +26,18 @@ export function installDuckDB(): Promise<string> {
 }
 
 /** How long DuckDB's iceberg extension takes to read every column of Silver, and of a copy in one file. */
-export async function timeScans(lake: Lake, config: Config, expected: object): Promise<{ silver: Scan; copy: Scan }> {
+export async function timeScans(lake: Lake, config: Config, expected: object): Promise<Scans> {
   const silver = (await lake.load('silver', 'orders'))!
-  const copy = await lake.create('gold', 'copy', { columns: columnsOf(silver.schema) })
+  const address = await addressOf(silver, config)
+  const copy = await lake.create('gold', `copy_${silver.metadata['last-sequence-number']}`, {
+    columns: columnsOf(silver.schema),
+  })
   const database = await Database.open({ threads: 1, memoryLimitMb: 512 })
   const add = await lake.write(database, copy, { sql: `FROM ${await lake.scan(silver)}` })
   await lake.commit(copy, () => ({ branches: { main: { add } } }))
   database.close()
 
-  const tables = await Promise.all([silver, copy].map((table) => addressOf(table, config)))
+  const tables = [address, await addressOf(copy, config)]
   const input = JSON.stringify({ tables, s3: config.s3 })
   const scans = JSON.parse(
     await run(await installDuckDB(), [join(import.meta.dirname, 'scan.py')], { input }),

@@ -13,9 +13,11 @@ const ROLES = ['key', 'value'] as const
 /** How many records are sorted at a time, in files that another engine has rewritten out of order. */
 const SORTED_WINDOW = 100_000
 
-/** A schema crosses into JavaScript as its hash, since its text would be most of the bytes. 0 is none. */
-const partColumns = (role: Role): string => `coalesce(encode(${role}), ${role}_bytes), (${role}_bytes IS NULL)::DOUBLE,
-  CASE WHEN ${role}_schema IS NULL THEN 0 ELSE (hash(${role}_schema) >> 12) + 1 END::DOUBLE`
+/** A schema crosses into JavaScript as its hash, since its text would be most of the bytes. */
+const [NO_SCHEMA, NO_TEXT] = [0, -1]
+const partColumns = (role: Role): string => `coalesce(encode(${role}), ${role}_bytes),
+  CASE WHEN ${role}_bytes IS NOT NULL THEN ${NO_TEXT} WHEN ${role}_schema IS NULL THEN ${NO_SCHEMA}
+    ELSE (hash(${role}_schema) >> 12)::DOUBLE + 1 END`
 
 const COLUMNS = `sequence::DOUBLE, "partition"::DOUBLE, "offset"::DOUBLE, coalesce(epoch_us(record_time), 0)::DOUBLE,
   headers, ${ROLES.map(partColumns).join(', ')}`
@@ -23,16 +25,14 @@ const COLUMNS = `sequence::DOUBLE, "partition"::DOUBLE, "offset"::DOUBLE, coales
 class PartColumns {
   readonly schemaHashes: Float64Array
   readonly content: BytesColumn
-  readonly #isText: Float64Array
   readonly #schemas: Map<number, string>
   readonly #part: Part = { bytes: Buffer.alloc(0), start: 0, end: 0, schema: null, isText: true }
-  #hash = 0
+  #hash = NO_SCHEMA
 
   constructor(chunk: DuckDBDataChunk, first: number, schemas: Map<number, string>) {
     const count = chunk.rowCount
     this.content = new BytesColumn(vectorOf(chunk, first), count)
-    this.#isText = numbersOf(vectorOf(chunk, first + 1), count)
-    this.schemaHashes = numbersOf(vectorOf(chunk, first + 2), count)
+    this.schemaHashes = numbersOf(vectorOf(chunk, first + 1), count)
     this.#schemas = schemas
   }
 
@@ -40,7 +40,7 @@ class PartColumns {
   nextUnknownSchema(row: number): number {
     const hashes = this.schemaHashes
     for (let known = 0; row < hashes.length; row++) {
-      if (hashes[row] !== known && hashes[row] !== 0 && !this.#schemas.has((known = hashes[row]!))) break
+      if (hashes[row] !== known && hashes[row]! > NO_SCHEMA && !this.#schemas.has((known = hashes[row]!))) break
     }
     return row
   }
@@ -48,9 +48,10 @@ class PartColumns {
   at(row: number): Part | null {
     const part = this.#part
     if (!this.content.read(row, part)) return null
-    if (this.schemaHashes[row] !== this.#hash)
-      part.schema = this.#schemas.get((this.#hash = this.schemaHashes[row]!)) ?? null
-    part.isText = this.#isText[row] === 1
+    if (this.schemaHashes[row] === this.#hash) return part
+    this.#hash = this.schemaHashes[row]!
+    part.schema = this.#schemas.get(this.#hash) ?? null
+    part.isText = this.#hash !== NO_TEXT
     return part
   }
 }
@@ -80,7 +81,7 @@ export class StoredRecords implements WireRecord, Disposable {
     this.#offsets = numbers(2)
     this.#timesUs = numbers(3)
     this.#headers = new PairsColumn(vectorOf(chunk, 4), this.count)
-    this.parts = { key: new PartColumns(chunk, 5, schemas), value: new PartColumns(chunk, 8, schemas) }
+    this.parts = { key: new PartColumns(chunk, 5, schemas), value: new PartColumns(chunk, 7, schemas) }
   }
 
   moveTo(row: number): void {

@@ -6,6 +6,9 @@ import { printable } from './terminal.ts'
 
 // V8 would otherwise collect the whole heap for each 64 MB of buffers that pass through, at a quarter of all the CPU.
 setFlagsFromString('--external-memory-accounted-in-global-limit --heap-growing-percent=50')
+// Decoding a record takes a hundred small calls, and a tenth less time if V8 may inline more of them.
+setFlagsFromString('--max-inlined-bytecode-size=1000 --max-inlined-bytecode-size-cumulative=4000')
+setFlagsFromString('--max-inlined-bytecode-size-absolute=20000')
 
 // Each running query holds a thread of libuv's pool, which takes its size at its first use.
 process.env['UV_THREADPOOL_SIZE'] ??= '8'

@@ -107,10 +107,15 @@ export class JsonObject {
     const { starts, ends } = this
     const { leads, leadStarts } = this.shape
     const words = this.#words
+    // V8 would otherwise keep these boxed.
+    member |= 0
+    at |= 0
+    end |= 0
     for (let next = leadStarts[member]!; member < leadStarts.length; member++) {
-      const start = at + leads[next++]!
+      const start = (at + leads[next++]!) | 0
       if (start >= end) return -1
-      for (; at + 4 < start; at += 4) if (words.getInt32(at, true) !== leads[next++]) return -1
+      for (const last = (start - 4) | 0; at < last; at = (at + 4) | 0)
+        if (words.getInt32(at, true) !== leads[next++]) return -1
       if (words.getInt32(start - 4, true) !== leads[next++]) return -1
       starts[member] = start
       ends[member] = at = skipScalar(words, start, end)

@@ -36,6 +36,9 @@ export function wordsOf(bytes: Buffer): DataView {
 /** The high bit of each byte of the word that is zero. */
 const zeroBytes = (word: number): number => ~(((word & LOW_BITS) + LOW_BITS) | word) & HIGH_BITS
 
+/** The place of the first byte of the word that is not zero. */
+const firstByteIn = (word: number): number => (31 - Math.clz32(word & (-word | 0))) >> 3
+
 export function skipSpace(bytes: Buffer, at: number, end: number): number {
   while (at < end && bytes[at]! <= SPACE) at++
   return at
@@ -54,7 +57,7 @@ export function skipScalar(words: DataView, at: number, end: number): number {
           at += 4
           continue
         }
-        at += (31 - Math.clz32(found & -found)) >> 3
+        at += firstByteIn(found)
       }
       const byte = words.getUint8(at++)
       if (byte === QUOTE) return at
@@ -65,7 +68,12 @@ export function skipScalar(words: DataView, at: number, end: number): number {
   if (first === LETTER_N) return at <= lastWord && words.getInt32(at, true) === NULL ? at + 4 : -1
   if ((first | 0x20) === OPEN_OBJECT) return -1
   const start = at
-  while (at <= lastWord && (words.getInt32(at, true) & 0xf0f0f0f0) === 0x30303030) at += 4
+  for (; at <= lastWord; at += 4) {
+    const others = (words.getInt32(at, true) & 0xf0f0f0f0) ^ 0x30303030
+    if (others === 0) continue
+    at += firstByteIn(others)
+    break
+  }
   for (; at < end; at++) {
     const byte = words.getUint8(at)
     if (byte === COMMA || byte <= SPACE || (byte | 0x20) === CLOSE_OBJECT) break

@@ -2,6 +2,7 @@ import { CupelError } from '../errors.ts'
 import type { Storage } from '../storage/storage.ts'
 import { unknownCommit, type Catalog, type TableName } from './catalog.ts'
 import { firstMetadata, formatMetadata, parseMetadata, type TableDefinition, type TableMetadata } from './metadata.ts'
+import { packHistory } from './packed-history.ts'
 import { applyCommit, type TableCommit } from './updates.ts'
 
 /** How many metadata files are kept besides the newest. */
@@ -67,7 +68,7 @@ export class FileCatalog implements Catalog {
       this.#writeHint(location, version.number),
       this.#deleteBefore(location, version.number - PREVIOUS_VERSIONS),
     ])
-    return metadata
+    return version.metadata
   }
 
   async list(layer: string): Promise<string[]> {
@@ -90,7 +91,8 @@ export class FileCatalog implements Catalog {
     const number = base.number + 1
     if (!(await this.#storage.create(versionUri(location, number), bytesOf(metadata)))) return undefined
     const tag = await this.#tag(location, number)
-    if (tag && (await this.#tag(location, base.number)) === base.tag) return { number, tag, metadata }
+    if (tag && (await this.#tag(location, base.number)) === base.tag)
+      return { number, tag, metadata: packHistory(metadata) }
     // Either this is a second N+1, or the first and long since succeeded. Both may go, but never a table's newest.
     if ((await this.#newestListed(location)) > number + 1) await this.#deleteBefore(location, number + 1)
     throw new Error('the table moved far ahead meanwhile')
@@ -132,7 +134,7 @@ export class FileCatalog implements Catalog {
         hint: 'Iceberg stores absolute paths. Move the warehouse back, or leave a symbolic link to it at the old path.',
       })
     }
-    return { number, tag, metadata }
+    return { number, tag, metadata: packHistory(metadata) }
   }
 
   #tag(location: string, number: number): Promise<string | undefined> {

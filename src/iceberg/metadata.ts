@@ -127,8 +127,23 @@ export function checkedMetadata(json: unknown, uri: string): TableMetadata {
   return metadata
 }
 
+/** Snapshot ids, and any other integer that a double would round, come as bigints. */
 export function parseExact(text: string): unknown {
-  return JSON.parse(text, keepInt64)
+  const root = { value: JSON.parse(text) as unknown }
+  // A reviver takes ten times as long, and only other engines' ids need one.
+  return convertIds(root) ? root.value : JSON.parse(text, keepInt64)
+}
+
+/** Returns false if a number may have been rounded. */
+function convertIds(parent: Record<string, unknown>): boolean {
+  for (const key in parent) {
+    const value = parent[key]
+    if (typeof value === 'object' && value !== null && !convertIds(value as Record<string, unknown>)) return false
+    if (typeof value !== 'number' || !Number.isInteger(value)) continue
+    if (!Number.isSafeInteger(value)) return false
+    if (key.endsWith('snapshot-id')) parent[key] = BigInt(value)
+  }
+  return true
 }
 
 /** Metadata, or anything else that has snapshot ids. */
@@ -137,7 +152,6 @@ export function formatMetadata(metadata: unknown): string {
   return JSON.stringify(metadata, (_, value) => (typeof value === 'bigint' ? rawJSON(String(value)) : value))
 }
 
-/** Snapshot ids, and any other integer that a double would round, are read from their source text. */
 function keepInt64(key: string, value: unknown, context?: { source: string }): unknown {
   if (typeof value !== 'number' || (Number.isSafeInteger(value) && !key.endsWith('snapshot-id'))) return value
   return /^-?\d+$/.test(context!.source) ? BigInt(context!.source) : value

@@ -2,6 +2,7 @@ import type { TableName } from './catalog.ts'
 import type { TableFiles } from './data-file.ts'
 import type { ManifestStore } from './manifest-store.ts'
 import { MAIN, type Snapshot, type TableMetadata } from './metadata.ts'
+import { snapshotIn } from './packed-history.ts'
 import { currentSchema, type Schema } from './schema.ts'
 
 export { longBounds, type DataFile, type TableFiles } from './data-file.ts'
@@ -14,7 +15,6 @@ export class Table {
   readonly properties: Record<string, string>
   readonly #store: ManifestStore
   #pretended: TableFiles | undefined
-  #snapshotsById: Map<bigint, Snapshot> | undefined
 
   constructor(name: TableName, metadata: TableMetadata, store: ManifestStore) {
     this.name = name
@@ -35,8 +35,7 @@ export class Table {
   }
 
   snapshotById(id: bigint | undefined): Snapshot | undefined {
-    this.#snapshotsById ??= new Map(this.metadata.snapshots.map((snapshot) => [snapshot['snapshot-id'], snapshot]))
-    return id === undefined ? undefined : this.#snapshotsById.get(id)
+    return id === undefined ? undefined : snapshotIn(this.metadata, id)
   }
 
   /** The table as it was when this snapshot was the head of main. It is for reading only. */

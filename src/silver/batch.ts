@@ -16,8 +16,6 @@ import { RowWriter } from './row-writer.ts'
 import { MAX_SNAPSHOTS } from './snapshots.ts'
 import { IS_DELETE, IS_IN_ORDER, ROW_STEP, Staging } from './staging.ts'
 
-const OP_INDEXES = Object.fromEntries(OPS.map((op, index) => [op, index])) as Record<Op, number>
-
 /** The rows that a run of records gives, staged for one merge. */
 export class Batch implements Disposable {
   readonly rows: Staging
@@ -155,7 +153,7 @@ function putOwnColumns(
 ): void {
   const integers = columns as IntegerBuffer[]
   integers[1]!.putNumber(count, lane)
-  columns[2]!.put(count, OP_INDEXES[op])
+  columns[2]!.put(count, OPS.indexOf(op))
   integers[3]!.put(count, change.position)
   integers[4]!.put(count, change.commit)
   integers[5]!.put(count, change.timeUs)

@@ -1,13 +1,14 @@
-import { hash, randomUUID } from 'node:crypto'
+import { randomUUID } from 'node:crypto'
 import { messageOf } from '../errors.ts'
-import { deletesFor, longBounds, type DataFile } from '../iceberg/data-file.ts'
+import { longBounds, type DataFile } from '../iceberg/data-file.ts'
 import { columnTypeOf, type Field } from '../iceberg/schema.ts'
 import type { Log } from '../log.ts'
 import type { Database } from '../table/database.ts'
+import { DeletedRows } from '../table/deleted-rows.ts'
 import { FileIndex, TAGS, type IndexPolicy, type Search } from '../table/file-index.ts'
 import type { Lake } from '../table/lake.ts'
-import { duckType, literal } from '../table/sql.ts'
-import { PLACES, type Draft, type Place } from './draft.ts'
+import { duckType } from '../table/sql.ts'
+import { BRANCHES, PLACES, type Draft, type Place } from './draft.ts'
 import { surveyKeys } from './keys.ts'
 
 export const FOUND_COLUMNS = `place ENUM('main', 'memory'), _file INTEGER, _pos BIGINT, last_row INTEGER, is_alike BOOLEAN`
@@ -25,14 +26,21 @@ export interface Quarry {
   tag: string
 }
 
+/** What earlier searches of a table have left. The index's ids depend on the key's fields. */
+interface Aids {
+  fields: string
+  index: FileIndex
+  deleted: Record<Place, DeletedRows>
+}
+
 /** Finds the live rows that have certain keys, at a cost that follows the keys more than the table. */
 export class Locator implements Disposable {
   readonly #lake: Lake
   readonly #database: Database
   readonly #log: Log
   readonly #policy: IndexPolicy
-  /** By table. Ids depend on the key's fields. */
-  readonly #indexes = new Map<string, { fields: string; rows: FileIndex; deletes: FileIndex }>()
+  /** By table. */
+  readonly #aids = new Map<string, Aids>()
 
   constructor(lake: Lake, database: Database, log: Log, policy: IndexPolicy) {
     this.#lake = lake
@@ -51,77 +59,53 @@ export class Locator implements Disposable {
     if (PLACES.every((place) => draft.isEmpty(place))) return
     const fields = draft.fieldsOf(quarry.keys)
     const { sameKey, hasNulls, range } = await surveyKeys(database, quarry.keys, 'touched')
-    const indexes = this.#indexesOf(draft, fields)
+    const { index, deleted } = this.#aidsOf(draft, fields)
     const columns = [...quarry.keys, ...quarry.columns]
     const search = hasNulls ? undefined : searchFor(draft, quarry, fields)
     for (const place of PLACES) {
-      const { data, deletes } = draft.files(place)
+      const { data } = draft.files(place)
       const candidates = hasNulls ? data : data.filter((file) => mayHold(file, fields[0]!, range))
       if (candidates.length === 0) continue
-      using found = search && (await indexes.rows.search(candidates, search))
+      using found = search && (await index.search(candidates, search))
       const scanned = found?.unindexed ?? candidates
+      using sifter = await deleted[place].sifter(draft.files(place), draft.base!.ancestors(BRANCHES[place]), candidates)
+      const live = (rows: string, files: DataFile[]): string =>
+        `(${sifter.live(`(SELECT * REPLACE (${draft.fileNumber(place, files)} AS _file) FROM ${rows})`)})`
       const parts: string[] = []
-      if (found?.hits) {
-        parts.push(
-          `SELECT '${place}', ${draft.fileNumber(place, candidates)}, _pos, probe, is_alike = 1 FROM ${found.hits}`,
-        )
-      }
+      if (found?.hits)
+        parts.push(`SELECT '${place}', _file, _pos, probe, is_alike = 1 FROM ${live(found.hits, candidates)}`)
       if (scanned.length > 0) {
-        parts.push(`SELECT '${place}', ${draft.fileNumber(place, scanned)}, _pos, last_row, (${quarry.tag} = tag) IS TRUE
-          FROM ${await draft.scanFiles(scanned, columns)} a JOIN touched b ON ${sameKey} WHERE ${quarry.condition}`)
+        parts.push(`SELECT '${place}', _file, _pos, last_row, (${quarry.tag} = tag) IS TRUE
+          FROM ${live(await draft.scanFiles(scanned, columns), scanned)} a JOIN touched b ON ${sameKey}
+          WHERE ${quarry.condition}`)
       }
       await database.run(`INSERT INTO found ${parts.join(' UNION ALL ')}`)
-      await this.#dropDeleted(indexes.deletes, place, data, deletesFor({ data: candidates, deletes }))
     }
   }
 
   [Symbol.dispose](): void {
-    for (const name of this.#indexes.keys()) this.#forget(name)
+    for (const { index } of this.#aids.values()) index[Symbol.dispose]()
   }
 
-  /** The deletes are matched against the few rows that were found, where a scan would hold them all in memory. */
-  async #dropDeleted(index: FileIndex, place: Place, data: DataFile[], deletes: DataFile[]): Promise<void> {
-    if (deletes.length === 0) return
-    const paths = `(SELECT unnest([${data.map(({ path }) => literal(path))}]) AS file_path, unnest(range(${data.length})) AS _file)`
-    const digests = data.map(({ path }) => hash('sha1', path, 'buffer'))
-    const id = `_pos, ${[0, 4].map((offset) => `list_extract([${digests.map((each) => each.readUInt32LE(offset))}]::UINTEGER[], _file + 1)`)}`
-    const positionsIn = async (files: DataFile[], hold: DisposableStack): Promise<string> =>
-      `(SELECT _file, pos AS _pos FROM read_parquet(${await this.#lake.pathList(files, hold)}, hive_partitioning = false) JOIN ${paths} USING (file_path))`
-    const rows = `(SELECT _file, _pos, rowid AS probe FROM found WHERE place = '${place}')`
-    using found = await index.search(deletes, {
-      probes: `SELECT ${id}, probe, 0 FROM ${rows}`,
-      rowsOf: async (file, hold) => `SELECT ${id}, 0, 0 FROM ${await positionsIn([file], hold)}`,
-    })
-    using hold = new DisposableStack()
-    const parts = found.hits ? [`SELECT probe FROM ${found.hits}`] : []
-    if (found.unindexed.length > 0) {
-      parts.push(`SELECT probe FROM ${await positionsIn(found.unindexed, hold)} JOIN ${rows} USING (_file, _pos)`)
-    }
-    await this.#database.run(`DELETE FROM found WHERE rowid IN (${parts.join(' UNION ALL ')})`)
-  }
-
-  #indexesOf(draft: Draft, keyFields: Field[]): { rows: FileIndex; deletes: FileIndex } {
+  #aidsOf(draft: Draft, keyFields: Field[]): Aids {
     const [name, fields] = [String(draft.base), JSON.stringify(keyFields)]
-    if (this.#indexes.get(name)?.fields !== fields) {
-      this.#forget(name)
+    if (this.#aids.get(name)?.fields !== fields) {
+      this.#aids.get(name)?.index[Symbol.dispose]()
       const onFailure = (error: unknown): void =>
         this.#log.warn(
           { table: name, hint: 'Set TMPDIR to a folder with 20 bytes of room for each row, and start again.' },
           `${name} is merged more slowly, without an index of its keys: ${messageOf(error)}`,
         )
-      const [rows, deletes] = [0, 1].map(() => new FileIndex(this.#database, this.#policy, onFailure))
-      this.#indexes.set(name, { fields, rows: rows!, deletes: deletes! })
+      const index = new FileIndex(this.#database, this.#policy, onFailure)
+      const deleted = {
+        main: new DeletedRows(this.#lake, this.#database),
+        memory: new DeletedRows(this.#lake, this.#database),
+      }
+      this.#aids.set(name, { fields, index, deleted })
     }
-    const indexes = this.#indexes.get(name)!
-    indexes.rows.retain(PLACES.flatMap((place) => draft.files(place).data))
-    indexes.deletes.retain(PLACES.flatMap((place) => draft.files(place).deletes))
-    return indexes
-  }
-
-  #forget(name: string): void {
-    const { rows, deletes } = this.#indexes.get(name) ?? {}
-    for (const index of [rows, deletes]) index?.[Symbol.dispose]()
-    this.#indexes.delete(name)
+    const aids = this.#aids.get(name)!
+    aids.index.retain(PLACES.flatMap((place) => draft.files(place).data))
+    return aids
   }
 }
 

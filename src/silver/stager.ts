@@ -20,7 +20,7 @@ import type { Workshop } from './workshop.ts'
 
 const MAX_RECORD_BYTES = 64 << 20
 const MAX_REJECTS = 20_000
-const RECORDS_PER_YIELD = 512
+const RECORDS_PER_YIELD = 128
 
 export interface Staged {
   batch: Batch

@@ -44,6 +44,7 @@ export abstract class ColumnBuffer {
   }
 
   clear(): void {
+    if (this.hasNulls) this.isNull.fill(0)
     this.hasNulls = false
   }
 
@@ -78,11 +79,11 @@ export class IntegerBuffer extends ColumnBuffer {
   putNumber(row: number, value: number): void {
     if (row >= this.isNull.length) this.mark(row, value)
     const { words } = this
-    this.isNull[row] = 0
+    if (this.hasNulls) this.isNull[row] = 0
     if (this.rowBytes === 4) words[row] = value
     else {
       words[row * 2] = value
-      words[row * 2 + 1] = Math.floor(value / 0x1_0000_0000)
+      words[row * 2 + 1] = Math.floor(value * 2 ** -32)
     }
   }
 }
@@ -175,7 +176,7 @@ export class BytesBuffer extends ColumnBuffer {
 
   putRange(row: number, bytes: Buffer, start: number, end: number): void {
     if (row >= this.isNull.length) this.mark(row, bytes)
-    this.isNull[row] = 0
+    if (this.hasNulls) this.isNull[row] = 0
     const length = end - start
     let at = this.#used
     const needed = at + length + SLACK_BYTES

@@ -61,33 +61,33 @@ const MAX_GAP_BYTES = 16
 
 /** A VARCHAR or BLOB column, copied out of DuckDB. Values that lie side by side there cross in one call. */
 export class BytesColumn implements Disposable {
-  readonly #words: Uint32Array
-  readonly #validity: Uint8Array | null
   readonly #blocks: Buffer[]
-  /** For each row, its block and where it starts there. */
+  /** For each row, its block (-1 for a null), and where it starts and ends there. */
   readonly #places: Int32Array
 
   constructor(vector: Vector, count: number) {
     const strings = copyOf(vector, count * STRING_BYTES)
-    const words = (this.#words = new Uint32Array(strings))
-    this.#validity = duckdb.vector_get_validity(vector, Math.ceil(count / 64) * 8)
+    const words = new Uint32Array(strings)
+    const validity = duckdb.vector_get_validity(vector, Math.ceil(count / 64) * 8)
     const blocks = (this.#blocks = [Buffer.from(strings)])
-    const places = (this.#places = new Int32Array(count * 2))
+    const places = (this.#places = new Int32Array(count * 3))
 
     const runs: { row: number; start: number; end: number }[] = []
     let run = { row: 0, start: 0, end: 0 }
     for (let row = 0; row < count; row++) {
       const length = words[row * 4]!
-      if (length <= INLINE_BYTES || this.isNull(row)) {
-        places[row * 2 + 1] = row * STRING_BYTES + 4
-        continue
+      let start = row * STRING_BYTES + 4
+      if (validity && !(validity[row >> 3]! & (1 << (row & 7)))) places[row * 3] = -1
+      else if (length > INLINE_BYTES) {
+        const address = words[row * 4 + 2]! + words[row * 4 + 3]! * 0x1_0000_0000
+        if (address < run.start || address > run.end + MAX_GAP_BYTES)
+          runs.push((run = { row, start: address, end: address }))
+        places[row * 3] = runs.length
+        start = address - run.start
+        run.end = Math.max(run.end, address + length)
       }
-      const address = words[row * 4 + 2]! + words[row * 4 + 3]! * 0x1_0000_0000
-      if (address < run.start || address > run.end + MAX_GAP_BYTES)
-        runs.push((run = { row, start: address, end: address }))
-      places[row * 2] = runs.length
-      places[row * 2 + 1] = address - run.start
-      run.end = Math.max(run.end, address + length)
+      places[row * 3 + 1] = start
+      places[row * 3 + 2] = start + length
     }
     for (const { row, start, end } of runs) {
       const view = duckdb.get_data_from_pointer(strings, row * STRING_BYTES + 8, end - start)
@@ -100,15 +100,17 @@ export class BytesColumn implements Disposable {
   }
 
   isNull(row: number): boolean {
-    return this.#validity !== null && !(this.#validity[row >> 3]! & (1 << (row & 7)))
+    return this.#places[row * 3]! < 0
   }
 
   /** Points the slice at the row's value and returns it, or returns null for a null. */
   read(row: number, slice: Slice): Slice | null {
-    if (this.isNull(row)) return null
-    slice.bytes = this.#blocks[this.#places[row * 2]!]!
-    slice.start = this.#places[row * 2 + 1]!
-    slice.end = slice.start + this.#words[row * 4]!
+    const places = this.#places
+    const block = places[row * 3]!
+    if (block < 0) return null
+    slice.bytes = this.#blocks[block]!
+    slice.start = places[row * 3 + 1]!
+    slice.end = places[row * 3 + 2]!
     return slice
   }
 }

@@ -6,6 +6,7 @@ import type { S3Clients } from '../../storage/s3-clients.ts'
 import { fullName, unknownCommit, type Catalog, type TableName } from '../catalog.ts'
 import { folderName } from '../file-catalog.ts'
 import { checkedMetadata, parseExact, type TableDefinition, type TableMetadata } from '../metadata.ts'
+import { packHistory } from '../packed-history.ts'
 import type { TableCommit } from '../updates.ts'
 import { RestClient } from './client.ts'
 import { inJavaDialect } from './dialect.ts'
@@ -150,12 +151,12 @@ export class RestCatalog implements Catalog {
 
   #take(table: TableName, reply: Reply): TableMetadata {
     const last = this.#seen.get(fullName(table))
-    // Reading all numbers exactly takes ten times as long, and mostly nothing has changed.
+    // Mostly nothing has changed.
     const { 'metadata-location': file, ...vended } = bodyOf<Vended & { 'metadata-location'?: string }>(reply)
     const metadata =
       file && file === last?.file
         ? last.metadata
-        : checkedMetadata(bodyOf<{ metadata: unknown }>(reply, parseExact).metadata, fullName(table))
+        : packHistory(checkedMetadata(bodyOf<{ metadata: unknown }>(reply, parseExact).metadata, fullName(table)))
     const token = vended.config ? vended.config['token'] : last?.token
     this.#seen.set(fullName(table), { metadata, file, etag: reply.headers.get('etag'), token })
 

@@ -1,11 +1,19 @@
-import { type API, apiVersionsV1, Connection, parseBroker, ResponseError } from '@platformatic/kafka'
+import { type API, apiVersionsV1, ResponseError } from '@platformatic/kafka'
 import { CupelError } from '../../errors.ts'
+import { Connection, type Room } from './connection.ts'
 import type { Credentials } from './credentials.ts'
 import { connectionError } from './diagnose.ts'
 import { fetchById, fetchByName } from './fetch-api.ts'
+import { logIn } from './login.ts'
 
 const CLIENT_ID = 'cupel'
-const CONNECT_TIMEOUT_MS = 5000
+
+interface Session {
+  connection: Connection
+  /** Resolves once requests may be made. */
+  fetchVersion: Promise<number>
+  logInAtMs: number
+}
 
 /** A connection to one broker, made when it is needed and again after a failure. It throws only `CupelError`s. */
 export class Broker {
@@ -13,10 +21,7 @@ export class Broker {
   readonly #credentials: Credentials
   readonly #timeoutMs: number
   readonly #clientId: string
-  #connection: Connection | undefined
-  #ready: Promise<{ connection: Connection; fetchVersion: number }> | undefined
-  /** The library fails a request with "Connection closed" and tells the reason, such as a TLS alert, only here. */
-  #socketError: unknown
+  #session: Session | undefined
 
   constructor(address: string, credentials: Credentials, timeoutMs: number, clientId = CLIENT_ID) {
     this.#clientId = clientId
@@ -26,62 +31,66 @@ export class Broker {
   }
 
   /** A response that holds error codes is returned like any other, since its other parts are still good. */
-  async call<Args extends unknown[], Response>(api: API<Args, Response>, ...args: Args): Promise<Response> {
-    const { connection } = await this.#connect()
-    try {
-      return await api.async(connection, ...args)
-    } catch (error) {
-      if (error instanceof ResponseError) return error.response
-      throw this.#fail(connection, error)
-    }
+  call<Args extends unknown[], Response>(api: API<Args, Response>, ...args: Args): Promise<Response> {
+    return this.callInto(undefined, api, ...args)
   }
 
-  async fetchesById(): Promise<boolean> {
-    return (await this.#connect()).fetchVersion >= fetchById.version
+  callInto<Args extends unknown[], Response>(
+    room: Room | undefined,
+    api: API<Args, Response>,
+    ...args: Args
+  ): Promise<Response> {
+    return this.#whenReady((connection) =>
+      connection.call(api, args, room).catch((error: unknown) => {
+        if (error instanceof ResponseError) return error.response
+        throw error
+      }),
+    )
+  }
+
+  fetchesById(): Promise<boolean> {
+    return this.#whenReady(async (_, fetchVersion) => fetchVersion >= fetchById.version)
   }
 
   close(): void {
-    if (this.#connection) this.#drop(this.#connection)
+    this.#session?.connection.close()
   }
 
-  #connect(): Promise<{ connection: Connection; fetchVersion: number }> {
-    return (this.#ready ??= this.#handshake())
-  }
-
-  async #handshake(): Promise<{ connection: Connection; fetchVersion: number }> {
-    const timeouts = { connectTimeout: CONNECT_TIMEOUT_MS, requestTimeout: this.#timeoutMs }
-    const connection = new Connection(this.#clientId, { ...this.#credentials, ...timeouts })
-    this.#connection = connection
-    this.#socketError = undefined
-    connection.on('error', (error) => {
-      if (this.#connection === connection) this.#socketError ??= error
-      connection.socket?.destroy()
-    })
-    connection.once('close', () => this.#drop(connection))
-
+  async #whenReady<T>(use: (connection: Connection, fetchVersion: number) => Promise<T>): Promise<T> {
+    let session: Session | undefined
     try {
-      const { host, port } = parseBroker(this.#address)
-      await connection.connect(host, port)
-      const { apiKeys } = await apiVersionsV1.api.async(connection, CLIENT_ID, '1')
-      const fetchVersion = apiKeys.find(({ apiKey }) => apiKey === fetchByName.key)?.maxVersion ?? 0
-      if (fetchVersion >= fetchByName.version) return { connection, fetchVersion }
-      throw new CupelError('source-denied', `Kafka broker ${this.#address} is too old`, {
-        hint: 'Cupel needs the protocol of Kafka 2.8 or later.',
-      })
+      session = this.#session = this.#session?.connection.isOpen ? this.#session : this.#connect()
+      this.#logInIfDue(session)
+      return await use(session.connection, await session.fetchVersion)
     } catch (error) {
-      throw this.#fail(connection, error)
+      session?.connection.close()
+      throw connectionError(error, this.#address, this.#credentials)
     }
   }
 
-  #fail(connection: Connection, error: unknown): CupelError {
-    this.#drop(connection)
-    return connectionError(this.#socketError ?? error, this.#address, this.#credentials)
+  #connect(): Session {
+    const options = { clientId: this.#clientId, timeoutMs: this.#timeoutMs, tls: this.#credentials.tls }
+    const connection = new Connection(this.#address, options)
+    return { connection, fetchVersion: this.#fetchVersionOf(connection), logInAtMs: 0 }
   }
 
-  #drop(connection: Connection): void {
-    if (this.#connection === connection) this.#connection = this.#ready = undefined
-    // `close` stops the library's timers, but would wait for a broker that does not answer.
-    connection.close(() => {})
-    connection.socket?.destroy()
+  async #fetchVersionOf(connection: Connection): Promise<number> {
+    const { apiKeys } = await connection.call(apiVersionsV1.api, [CLIENT_ID, '1'])
+    const fetchVersion = apiKeys.find(({ apiKey }) => apiKey === fetchByName.key)?.maxVersion ?? 0
+    if (fetchVersion >= fetchByName.version) return fetchVersion
+    throw new CupelError('source-denied', `Kafka broker ${this.#address} is too old`, {
+      hint: 'Cupel needs the protocol of Kafka 2.8 or later.',
+    })
+  }
+
+  /** A broker takes no other request during a login, so later calls wait for it. */
+  #logInIfDue(session: Session): void {
+    const { sasl } = this.#credentials
+    if (!sasl || performance.now() < session.logInAtMs) return
+    session.logInAtMs = Infinity
+    session.fetchVersion = session.fetchVersion.then(async (version) => {
+      session.logInAtMs = await logIn(session.connection, sasl)
+      return version
+    })
   }
 }

@@ -1,6 +1,7 @@
 import { ConfigResourceTypes, describeConfigsV4, listOffsetsV6, metadataV10 } from '@platformatic/kafka'
 import { CupelError } from '../../errors.ts'
 import { Broker } from './broker.ts'
+import type { Room } from './connection.ts'
 import type { Credentials } from './credentials.ts'
 import { fetchById, fetchByName, type FetchedPartition } from './fetch-api.ts'
 
@@ -35,7 +36,6 @@ export interface FetchLimits {
   waitMs: number
   minBytes: number
   maxBytes: number
-  partitionMaxBytes: number
 }
 
 /** The requests that reading needs, in versions that Kafka 2.8 to 4 all speak. Nothing here retries. */
@@ -128,11 +128,22 @@ export class Cluster {
   }
 
   /** One result for each partition, in their order, which is also the order in which the broker fills its response. */
-  async fetch(leader: string, partitions: Partition[], limits: FetchLimits): Promise<(FetchedPartition | undefined)[]> {
-    const { waitMs, minBytes, maxBytes, partitionMaxBytes } = limits
+  async fetch(
+    leader: string,
+    partitions: Partition[],
+    limits: FetchLimits,
+    room?: Room,
+  ): Promise<(FetchedPartition | undefined)[]> {
+    const { waitMs, minBytes, maxBytes } = limits
     const wanted = partitions.map(({ partition, leaderEpoch, nextOffset }) => {
       const fetchOffset = BigInt(nextOffset)
-      return { partition, currentLeaderEpoch: leaderEpoch, fetchOffset, lastFetchedEpoch: -1, partitionMaxBytes }
+      return {
+        partition,
+        currentLeaderEpoch: leaderEpoch,
+        fetchOffset,
+        lastFetchedEpoch: -1,
+        partitionMaxBytes: maxBytes,
+      }
     })
     const broker = this.broker(leader, FETCH_TIMEOUT_MS)
     const byId = (await broker.fetchesById()) && partitions.every(({ stream }) => stream.id !== NO_TOPIC_ID)
@@ -144,14 +155,14 @@ export class Cluster {
       topics.at(-1)!.partitions.push(wanted[i]!)
     }
     const api = byId ? fetchById : fetchByName
-    const response = await broker.call(api, waitMs, minBytes, maxBytes, READ_COMMITTED, 0, -1, topics, [], '')
+    const response = await broker.callInto(room, api, waitMs, minBytes, maxBytes, READ_COMMITTED, 0, -1, topics, [], '')
 
     const found = new Map(response.partitions.map((result) => [`${result.topic} ${result.partition}`, result]))
     return partitions.map(({ partition }, i) => {
       const { errorCode } = response
       const topic = names[i]!
       if (errorCode === 0) return found.get(`${topic} ${partition}`)
-      return { topic, partition, errorCode, lastStableOffset: -1, aborted: [], chunks: [] }
+      return { topic, partition, errorCode, lastStableOffset: -1, aborted: [], log: Buffer.alloc(0) }
     })
   }
 

@@ -1,10 +1,16 @@
 import { readFile } from 'node:fs/promises'
 import { type ConnectionOptions as TlsOptions, createSecureContext } from 'node:tls'
-import type { ConnectionOptions, SASLOptions } from '@platformatic/kafka'
 import type { KafkaOptions, SaslOptions } from '../../config/source-options.ts'
 import { CupelError, messageOf } from '../../errors.ts'
 
-export type Credentials = Pick<ConnectionOptions, 'tls' | 'sasl'>
+export type Sasl =
+  | { mechanism: 'PLAIN' | 'SCRAM-SHA-256' | 'SCRAM-SHA-512'; username: string; password: string }
+  | { mechanism: 'OAUTHBEARER'; token: string | (() => Promise<string>); extensions: Record<string, string> }
+
+export interface Credentials {
+  tls: TlsOptions | undefined
+  sasl: Sasl | undefined
+}
 
 const TOKEN_TIMEOUT_MS = 4000
 
@@ -43,16 +49,10 @@ async function readPem(path: string | undefined): Promise<string | undefined> {
   return text
 }
 
-function saslFor(options: SaslOptions): SASLOptions {
-  const { mechanism, username, password } = options
+function saslFor(options: SaslOptions): Sasl {
+  const { mechanism, username = '', password = '' } = options
   if (mechanism !== 'OAUTHBEARER') return { mechanism, username, password }
-  return {
-    mechanism,
-    token: options.token ?? renewingToken(options),
-    oauthBearerExtensions: options.extensions,
-    // A broker refuses a token with a reply that looks like success, but is not empty (RFC 7628, section 3.2.2).
-    authBytesValidator: (reply, done) => done(reply.length > 0 ? new Error(`token refused: ${reply}`) : null, reply),
-  }
+  return { mechanism, token: options.token ?? renewingToken(options), extensions: options.extensions ?? {} }
 }
 
 /** A connection logs in again after 80 % of its token's remaining life, and by then this gives a new token. */

@@ -1,9 +1,10 @@
 import { CupelError } from '../../errors.ts'
 import type { Gap, RawRecord, Records, Stream } from '../source.ts'
-import { type AbortedTransaction, type Batch, readBatches } from './batches.ts'
+import { type AbortedTransaction, type Batch, offsetAfter, readBatches } from './batches.ts'
 import type { OffsetRange, Partition } from './cluster.ts'
 import { errorName, partitionError } from './diagnose.ts'
 import { failAgain, type Failure } from './failure.ts'
+import type { FetchedPartition } from './fetch-api.ts'
 import { RecordWalker } from './record-walker.ts'
 
 /** Compressed batches are expanded only this far ahead of the consumer. */
@@ -69,8 +70,19 @@ export class Cursor implements Partition {
     if (!isOnlyCompacted) yield { type: 'gap', stream, partition, from, to: start, end }
   }
 
+  /** Moves past what a fetch brought at once, so that the next can leave before its records are walked. */
+  take({ errorCode, lastStableOffset, log, aborted }: FetchedPartition): Iterable<Records> {
+    if (errorCode !== 0) return (this.refused(errorCode), [])
+    const from = this.nextOffset
+    this.failure = undefined
+    this.end = Math.max(this.end ?? 0, lastStableOffset)
+    this.nextOffset = Math.max(from, offsetAfter(log) ?? 0)
+    if (this.nextOffset > from) this.servedAtMs = performance.now()
+    return this.#deliver(log, aborted, from)
+  }
+
   /** Hands out what a fetch at offset `from` brought. A bad batch puts the position back to just before it. */
-  *deliver(log: Buffer, aborted: AbortedTransaction[], from: number): Generator<Records> {
+  *#deliver(log: Buffer, aborted: AbortedTransaction[], from: number): Generator<Records> {
     let batches: Batch[] = []
     let bytes = 0
     let reached = from

@@ -44,10 +44,10 @@ export function connectionError(error: unknown, broker: string, { tls, sasl }: C
     const hint = 'Set source.kafka.tls.ca to the PEM file of the authority that signed it.'
     return denied(`has a certificate that is not trusted: ${reason}`, hint)
   }
-  if (has(/TLS handshake failed|ERR_SSL_/)) {
+  if (has(/before secure TLS connection|ERR_SSL_/)) {
     return unreachable('If the broker does not speak TLS on this port, change the port or remove source.kafka.tls.')
   }
-  if (has(/Connection closed|ECONNRESET|EPIPE|Request timed out/)) {
+  if (has(/Connection closed|Not a reply|ECONNRESET|EPIPE|Request timed out/)) {
     const missing = [!tls && 'tls', !sasl && 'sasl', tls && 'tls.cert'].filter(Boolean).join(' or ')
     return unreachable(`Check that this is Kafka's port, and whether the broker expects ${missing} in source.kafka.`)
   }

@@ -8,8 +8,8 @@ export interface FetchedPartition {
   errorCode: number
   lastStableOffset: number
   aborted: AbortedTransaction[]
-  /** The record batches, in the pieces in which the socket delivered them. */
-  chunks: Buffer[]
+  /** The record batches. */
+  log: Buffer
 }
 
 export interface FetchResponse {
@@ -47,7 +47,7 @@ function parsePartition(reader: Reader, topic: string): FetchedPartition {
   }))
   reader.skip(4) // preferred read replica
   const length = Math.max(reader.readUnsignedVarInt() - 1, 0)
-  const chunks = length === 0 ? [] : reader.buffer.subarray(reader.position, reader.position + length).buffers
+  const log = reader.buffer.buffers[0]!.subarray(reader.position, reader.position + length)
   reader.skip(length)
-  return { topic, partition, errorCode, lastStableOffset, aborted, chunks }
+  return { topic, partition, errorCode, lastStableOffset, aborted, log }
 }

@@ -8,7 +8,7 @@ import { Group, type GroupWorker } from './group.ts'
 import { topicSelector } from './topic-patterns.ts'
 
 /** A broker sends the first batch whatever its size. */
-const ONE_BATCH = { waitMs: 0, minBytes: 1, maxBytes: 1, partitionMaxBytes: 1 }
+const ONE_BATCH = { waitMs: 0, minBytes: 1, maxBytes: 1 }
 
 export interface Unread {
   records: number
@@ -83,7 +83,7 @@ export class LagGauge implements Disposable {
 
   async #timeAt(leader: string, partition: Partition): Promise<number | null> {
     const [fetched] = await this.#cluster.fetch(leader, [partition], ONE_BATCH)
-    const [batch] = readBatches(Buffer.concat(fetched?.chunks ?? []), [])
+    const [batch] = fetched ? readBatches(fetched.log, []) : []
     const timeMs = batch?.appendTimeMs ?? batch?.baseTimeMs ?? -1
     return timeMs < 0 ? null : timeMs
   }

@@ -1,11 +1,10 @@
 import { CupelError } from '../../errors.ts'
 import type { Log } from '../../log.ts'
 import type { SourceEvent } from '../source.ts'
-import { offsetAfter } from './batches.ts'
 import type { Cluster, TopicMetadata } from './cluster.ts'
 import type { Cursor } from './cursor.ts'
 import { failAgain, type Failure } from './failure.ts'
-import { FetchBuffer } from './fetch-buffer.ts'
+import { FetchBuffers } from './fetch-buffers.ts'
 import type { Subscription } from './subscription.ts'
 
 const REFRESH_MS = 2000
@@ -15,9 +14,10 @@ const REPEAT_TROUBLE_MS = 60_000
 
 /** All fetches in flight share this much, so memory does not grow with the number of partitions or brokers. */
 const READ_AHEAD_BYTES = 32 << 20
-const FETCH_BYTES = 16 << 20
-/** A fetch costs both sides about a millisecond, whatever its size. */
-const PARTITION_BYTES = 4 << 20
+/** A fetch costs both sides about a millisecond, whatever its size. A larger one only falls out of the CPU's cache. */
+const FETCH_BYTES = 4 << 20
+/** What a reply may hold besides its records. */
+const HEADERS_BYTES = 1 << 20
 /** A trickle is gathered for a moment, or each record would cost a round trip. */
 const GATHER = { waitMs: 200, minBytes: 64 << 10 }
 
@@ -33,7 +33,7 @@ export class Reader {
   readonly #subscription: Subscription
   readonly #untilIdle: boolean
   readonly #log: Log
-  readonly #buffer = new FetchBuffer(FETCH_BYTES)
+  readonly #buffers = new FetchBuffers(FETCH_BYTES + HEADERS_BYTES)
   /** The leaders, and `METADATA`, whose last request is unanswered or whose reply has not had its turn. */
   readonly #busy = new Set<string>()
   readonly #replies: { from: string; step: Step }[] = []
@@ -163,29 +163,13 @@ export class Reader {
     cursors.sort((a, b) => a.servedAtMs - b.servedAtMs)
     const stillWanted = this.#guard(leader, cursors)
     const minBytes = cursors.every(({ atEnd }) => atEnd) ? GATHER.minBytes : 1
-    const limits = { waitMs: GATHER.waitMs, minBytes, maxBytes, partitionMaxBytes: PARTITION_BYTES }
-    const request = this.#cluster.fetch(leader, cursors, limits).then((results) => () => {
-      const logs = this.#buffer.join(results.map((result) => result?.chunks ?? []))
-      const deliveries: Iterable<SourceEvent>[] = []
-      for (const [i, result] of results.entries()) {
-        const [cursor, log] = [cursors[i]!, logs[i]!]
-        if (!result || !stillWanted(i)) continue
-        if (result.errorCode !== 0) {
-          cursor.refused(result.errorCode)
-          continue
-        }
-        cursor.failure = undefined
-        cursor.end = Math.max(cursor.end ?? 0, result.lastStableOffset)
-        if (log.length === 0) continue
-        deliveries.push(cursor.deliver(log, result.aborted, cursor.nextOffset))
-        const nextOffset = offsetAfter(log) ?? 0
-        if (nextOffset <= cursor.nextOffset) continue
-        cursor.nextOffset = nextOffset
-        cursor.servedAtMs = performance.now()
-      }
+    const limits = { waitMs: GATHER.waitMs, minBytes, maxBytes }
+    const loan = this.#buffers.lend()
+    const request = this.#cluster.fetch(leader, cursors, limits, loan.room).then((results) => () => {
+      const deliveries = results.flatMap((result, i) => (result && stillWanted(i) ? [cursors[i]!.take(result)] : []))
       // The broker prepares the next fetch while this one is consumed.
       this.#sendRequests()
-      return deliveries.values().flatMap((events) => events)
+      return handOut(deliveries, loan)
     })
     this.#send(leader, request, failAll(cursors, stillWanted))
   }
@@ -219,4 +203,9 @@ export class Reader {
 
 function failAll(cursors: Cursor[], stillWanted: (index: number) => boolean): OnFailure {
   return (error, tookMs) => cursors.filter((_, i) => stillWanted(i)).forEach((cursor) => cursor.fail(error, tookMs))
+}
+
+function* handOut(deliveries: Iterable<SourceEvent>[], loan: Disposable): Generator<SourceEvent> {
+  using _ = loan
+  for (const events of deliveries) yield* events
 }

@@ -162,9 +162,9 @@ test('equal headers in a row are one array, which outlives the buffer', async ()
 test('a wrong checksum stops the partition just before the batch', () => {
   const bad = batchOf(2, ['c'])
   bad[bad.length - 2] ^= 1
-  const cursor = new Cursor({ topic: 'orders', id: 'id', kind: 'kafka' }, 3, 4)
+  const cursor = new Cursor({ topic: 'orders', id: 'id', kind: 'kafka' }, 3, 0)
   const log = Buffer.concat([batchOf(0, ['a', 'b']), bad, batchOf(3, ['d'])])
-  expect([...cursor.deliver(log, [], 0)]).toMatchObject([{ nextOffset: 2 }])
+  expect([...cursor.take({ errorCode: 0, lastStableOffset: 10, log, aborted: [] })]).toMatchObject([{ nextOffset: 2 }])
   expect(cursor.nextOffset).toBe(2)
   expect(cursor.failure.error.message).toMatch(/partition 3 of orders: the batch at offset 2 .* checksum/)
 })
@@ -182,6 +182,8 @@ test('well-compressed batches are handed out a few megabytes at a time', () => {
   const log = Buffer.concat(
     [...Array(10).keys()].map((i) => batchOf(i, [Buffer.alloc(1 << 20)], { compression: 'zstd' })),
   )
-  const cursor = new Cursor({ topic: 'orders', id: 'id', kind: 'kafka' }, 0, 10)
-  expect([...cursor.deliver(log, [], 0)].map(({ nextOffset }) => nextOffset)).toEqual([2, 4, 6, 8, 10])
+  const cursor = new Cursor({ topic: 'orders', id: 'id', kind: 'kafka' }, 0, 0)
+  expect(
+    [...cursor.take({ errorCode: 0, lastStableOffset: 10, log, aborted: [] })].map(({ nextOffset }) => nextOffset),
+  ).toEqual([2, 4, 6, 8, 10])
 })
