@@ -6,7 +6,7 @@ import org.apache.flink.table.api.TableResult;
  * Cupel's job in Flink SQL: every record into Bronze, and the current row of each key into Silver. Stops at the end of
  * the topic and prints how many seconds the job ran.
  *
- * <p>Arguments: BROKERS TOPIC WAREHOUSE plain|schema
+ * <p>Arguments: BROKERS TOPIC WAREHOUSE plain|schema|follow. The last reads plain events until it is stopped.
  */
 public class FlinkJob {
   private static final String ORDER_COLUMNS = """
@@ -14,8 +14,9 @@ public class FlinkJob {
       is_gift BOOLEAN, city STRING, note STRING, created_at TIMESTAMP_LTZ(6), updated_at TIMESTAMP_LTZ(6)""";
 
   public static void main(String[] args) throws Exception {
-    TableEnvironment flink = TableEnvironment.create(settings());
-    createSources(flink, args[0], args[1], args[3].equals("schema"));
+    boolean follows = args[3].equals("follow");
+    TableEnvironment flink = TableEnvironment.create(settings(follows));
+    createSources(flink, args[0], args[1], args[3].equals("schema"), follows);
     createLake(flink, args[2]);
 
     TableResult job = flink.createStatementSet()
@@ -27,10 +28,10 @@ public class FlinkJob {
     System.out.println((System.nanoTime() - startNanos) / 1e9);
   }
 
-  private static Configuration settings() {
+  private static Configuration settings(boolean follows) {
     Configuration settings = new Configuration();
     settings.setString("parallelism.default", String.valueOf(Runtime.getRuntime().availableProcessors()));
-    settings.setString("execution.checkpointing.interval", "10s");
+    settings.setString("execution.checkpointing.interval", follows ? "1s" : "10s");
     settings.setString("restart-strategy.type", "none");
     // Both in Flink's favour: no copy between operators, and no state per key in front of the sink.
     settings.setString("pipeline.object-reuse", "true");
@@ -38,7 +39,7 @@ public class FlinkJob {
     return settings;
   }
 
-  private static void createSources(TableEnvironment flink, String brokers, String topic, boolean withSchemas) {
+  private static void createSources(TableEnvironment flink, String brokers, String topic, boolean withSchemas, boolean follows) {
     String kafka = """
         'connector' = 'kafka',
         'topic' = %s,
@@ -46,7 +47,7 @@ public class FlinkJob {
         'properties.max.poll.records' = '5000',
         'properties.max.partition.fetch.bytes' = '8388608',
         'scan.startup.mode' = 'earliest-offset',
-        'scan.bounded.mode' = 'latest-offset'""".formatted(literal(topic), literal(brokers));
+        'scan.bounded.mode' = '%s'""".formatted(literal(topic), literal(brokers), follows ? "unbounded" : "latest-offset");
     flink.executeSql("""
         CREATE TABLE changes (%s) WITH (
           %s,
@@ -74,13 +75,13 @@ public class FlinkJob {
     flink.executeSql("CREATE CATALOG lake WITH ('type' = 'iceberg', 'catalog-type' = 'hadoop', 'warehouse' = %s)"
         .formatted(literal(warehouse)));
     flink.executeSql("CREATE DATABASE lake.bronze");
-    flink.executeSql("CREATE DATABASE lake.silver");
+    flink.executeSql("CREATE DATABASE IF NOT EXISTS lake.silver");
     flink.executeSql("""
         CREATE TABLE lake.bronze.orders (
           record_key BYTES, record_value BYTES, record_partition INT, record_offset BIGINT, record_time TIMESTAMP_LTZ(6)
         ) WITH ('write.parquet.compression-level' = '1')""");
     flink.executeSql("""
-        CREATE TABLE lake.silver.orders (%s, PRIMARY KEY (order_id) NOT ENFORCED)
+        CREATE TABLE IF NOT EXISTS lake.silver.orders (%s, PRIMARY KEY (order_id) NOT ENFORCED)
         WITH ('format-version' = '2', 'write.upsert.enabled' = 'true')""".formatted(ORDER_COLUMNS));
   }
 

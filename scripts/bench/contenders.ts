@@ -10,14 +10,17 @@ export interface Cost {
 }
 
 /** One timed job, and the tables that it left. */
-export interface Lap extends Cost {
+export interface Lap extends Partial<Cost> {
   job: string
+  seconds: number
   /** As an engine reads them that did not write them. */
   totals: Totals
   /** Of the files that the current snapshots use. */
   bronzeBytes: number
   silverBytes: number
 }
+
+export type Command = [program: string, args: string[]]
 
 export interface Contender {
   name: string

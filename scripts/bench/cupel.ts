@@ -5,15 +5,20 @@ import { parseConfig } from '../../src/config/load.ts'
 import type { ConfigInput } from '../../src/config/options.ts'
 import { Lake } from '../../src/table/lake.ts'
 import { BUCKET, startMinio } from '../stack/minio.ts'
+import { run } from '../stack/processes.ts'
 import { startRestCatalog } from '../stack/rest-catalog.ts'
 import { startRegistry } from './avro.ts'
-import { measure, type Contender, type Lap } from './contenders.ts'
+import { measure, type Command, type Contender, type Lap } from './contenders.ts'
 import type { Topic } from './topic.ts'
 import { readCatalogTotals, readTotals } from './totals.ts'
 import type { Totals } from './workload.ts'
 
 const BIN = join(import.meta.dirname, '..', '..', 'bin', 'cupel.js')
-const CATCH_UP = ['run', '--until-idle']
+export const CATCH_UP = ['run', '--until-idle']
+
+export function cupel(configFile: string, ...args: string[]): Command {
+  return [process.execPath, [BIN, ...args, '--config', configFile]]
+}
 
 /** With `goesOn`, it then replays the table and maintains the lake. */
 export function cupelOnDisk(goesOn: boolean): Contender {
@@ -47,7 +52,7 @@ export const cupelOnS3: Contender = {
 }
 
 /** The same types as in Flink's job. Events with a schema say themselves which columns are times. */
-function configFor({ brokers, name, form }: Topic): Pick<ConfigInput, 'source' | 'tables'> {
+export function configFor({ brokers, name, form }: Omit<Topic, 'expected'>): Pick<ConfigInput, 'source' | 'tables'> {
   const times = form === 'plain' && { created_at: 'timestamptz', updated_at: 'timestamptz' }
   return {
     source: { kafka: { brokers, topics: [name] } },
@@ -63,8 +68,10 @@ async function timer(
 ): Promise<(job: string, args: string[]) => Promise<Lap>> {
   const file = join(dir, 'cupel.yaml')
   await writeFile(file, JSON.stringify(config))
+  // The program's own files are brought into the page cache, as a peer's are before its clock starts.
+  await run(process.execPath, [BIN, 'demo'], { cwd: dir })
   return async (job, args) => {
-    const { cost } = await measure(process.execPath, [BIN, ...args, '--config', file])
+    const { cost } = await measure(...cupel(file, ...args))
     const lake = await Lake.open(parseConfig(config, dir))
     const bytes = { bronzeBytes: await bytesOf(lake, 'bronze'), silverBytes: await bytesOf(lake, 'silver') }
     return { job, ...cost, totals: await read(), ...bytes }

@@ -1,8 +1,7 @@
-import { readdir, stat } from 'node:fs/promises'
 import { join } from 'node:path'
 import { classPath, installJars } from '../stack/java.ts'
-import { measure, type Contender } from './contenders.ts'
-import { readTotals } from './totals.ts'
+import { measure, type Command, type Contender } from './contenders.ts'
+import { readBytes, readTotals } from './totals.ts'
 
 const FLINK_MODULES = [
   'clients',
@@ -29,27 +28,20 @@ const FLINK_JVM_ARGS = [
   ),
 ]
 
+export async function flinkJob(...args: string[]): Promise<Command> {
+  const jars = await installJars('flink', FLINK_JARS)
+  return ['java', [...FLINK_JVM_ARGS, ...classPath(jars), join(import.meta.dirname, 'FlinkJob.java'), ...args]]
+}
+
 /** Timed by the job itself, which leaves out the start of the JVM and the planning. */
 export const flink: Contender = {
   name: 'Flink',
   // The job sometimes ends with records missing from its Bronze table.
   attempts: 3,
-  async *run(topic, warehouse) {
-    const jars = await installJars('flink', FLINK_JARS)
-    const job = join(import.meta.dirname, 'FlinkJob.java')
-    const jobArgs = [topic.brokers.join(','), topic.name, warehouse, topic.form]
-    const { cost, lastLine } = await measure('java', [...FLINK_JVM_ARGS, ...classPath(jars), job, ...jobArgs])
+  async *run({ brokers, name, form }, warehouse) {
+    const { cost, lastLine } = await measure(...(await flinkJob(brokers.join(), name, warehouse, form)))
     // DuckDB takes minutes over the equality deletes that Flink writes.
     const [totals] = await readTotals('spark', warehouse, ['orders'])
-    const bytesOf = (layer: string): Promise<number> => bytesIn(join(warehouse, layer, 'orders', 'data'))
-    const bytes = { bronzeBytes: await bytesOf('bronze'), silverBytes: await bytesOf('silver') }
-    yield { job: this.name, ...cost, seconds: Number(lastLine), totals: totals!, ...bytes }
+    yield { job: this.name, ...cost, seconds: Number(lastLine), totals: totals!, ...(await readBytes(warehouse)) }
   },
-}
-
-/** The job only adds files, so all are in use. Hadoop's checksums are not counted. */
-async function bytesIn(dir: string): Promise<number> {
-  const names = (await readdir(dir)).filter((name) => name.endsWith('.parquet'))
-  const files = await Promise.all(names.map((name) => stat(join(dir, name))))
-  return files.reduce((sum, { size }) => sum + size, 0)
 }

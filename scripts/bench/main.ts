@@ -1,9 +1,12 @@
 import { Command, InvalidArgumentError, Option } from 'commander'
 import { installKcat } from '../stack/kcat.ts'
+import { changeToAnswer } from './answer/main.ts'
 import { cupelOnDisk, cupelOnS3 } from './cupel.ts'
 import { flink } from './flink.ts'
 import { race, type Result } from './race.ts'
 import { report } from './report.ts'
+import { spark } from './spark.ts'
+import { goWide } from './wide/main.ts'
 import type { Form } from './workload.ts'
 
 const FORMS: Form[] = ['plain', 'schema', 'avro']
@@ -23,29 +26,30 @@ function parseSeed(text: string): number {
 
 const { only, scale, seed, peer, quick } = new Command('npm run bench --')
   .description('Times Cupel and Flink as they turn a backlog of Debezium events into Bronze and Silver.')
-  .addOption(new Option('--only <workload>', 'run one workload').choices(FORMS))
+  .addOption(new Option('--only <workload>', 'run one workload').choices([...FORMS, 'answer', 'wide']))
   .option('--scale <factor>', 'multiply the number of events', parseScale, 1)
   .option('--seed <number>', 'choose another sequence of changes', parseSeed, 1)
-  .option('--no-peer', 'leave out Flink')
-  .option('--quick', 'only catch up, and only on the local disk')
+  .option('--no-peer', 'leave out Flink and Spark')
+  .option('--quick', 'only catch up, against Flink and on the local disk')
   .parse()
-  .opts<{ only?: Form; scale: number; seed: number; peer: boolean; quick?: true }>()
+  .opts<{ only?: Form | 'answer' | 'wide'; scale: number; seed: number; peer: boolean; quick?: true }>()
 
 // An orderly exit ends the broker and removes its data.
 process.on('SIGINT', () => process.exit(130))
 
 await installKcat()
-const results: Result[] = []
-for (const form of only ? [only] : FORMS) {
+if (only === 'answer') console.log(await changeToAnswer(scale, peer))
+else if (only === 'wide') console.log(await goWide(scale, seed))
+else console.log(report((await Array.fromAsync(only ? [only] : FORMS, catchUp)).flat()))
+
+function catchUp(form: Form): Promise<Result[]> {
   const snapshotRows = Math.ceil(FULL_SNAPSHOT_ROWS[form] * scale)
   const workload = { form, snapshotRows, changes: snapshotRows * CHANGES_PER_SNAPSHOT_ROW, seed }
   const isThorough = form === 'plain' && !quick
-  const contenders = [peer && form !== 'avro' && flink, cupelOnDisk(isThorough), isThorough && cupelOnS3]
-  results.push(
-    ...(await race(
-      workload,
-      contenders.filter((each) => each !== false),
-    )),
+  const peers = [peer && form !== 'avro' && flink, peer && isThorough && spark]
+  const contenders = [...peers, cupelOnDisk(isThorough), isThorough && cupelOnS3]
+  return race(
+    workload,
+    contenders.filter((each) => each !== false),
   )
 }
-console.log(report(results))

@@ -9,14 +9,15 @@ const PEER_FORMS = { plain: 'plain', schema: 'schema', avro: 'plain' }
 export function report(results: Result[]): string {
   const rows = results.map((result) => {
     const peer = results.find(({ form, job }) => form === PEER_FORMS[result.form] && job === flink.name)
+    const isRate = !/maintain|compacted/.test(result.job)
     return {
       workload: result.form,
       job: result.job,
       events: whole(result.events),
       seconds: result.seconds.toFixed(1),
-      'events/s': whole(result.events / result.seconds),
-      "times Flink's rate": peer ? (peer.seconds / result.seconds).toFixed(2) : '',
-      'peak MiB': mebibytes(result.peakBytes),
+      'events/s': isRate ? whole(result.events / result.seconds) : '',
+      "times Flink's rate": peer && isRate ? (peer.seconds / result.seconds).toFixed(2) : '',
+      'peak MiB': result.peakBytes ? mebibytes(result.peakBytes) : '',
       'Bronze MiB': mebibytes(result.bronzeBytes),
       'Silver MiB': mebibytes(result.silverBytes),
     }

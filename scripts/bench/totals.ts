@@ -1,7 +1,10 @@
 // What the tables hold, as other engines read them.
+import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import type { TableMetadata } from '../../src/iceberg/metadata.ts'
 import type { S3Access } from '../stack/minio.ts'
 import { startReader, type Row } from '../stack/readers.ts'
+import type { Lap } from './contenders.ts'
 import type { Totals } from './workload.ts'
 
 export async function readTotals(engine: 'duckdb' | 'spark', warehouse: string, tables: string[]): Promise<Totals[]> {
@@ -20,6 +23,16 @@ export async function readCatalogTotals(url: string, s3: S3Access): Promise<Tota
   return await totalsBy((layer, select) =>
     reader.call('paste', { table: layer, lines, query: `${select} FROM lake.${layer}.orders` }),
   ).finally(() => reader.stop())
+}
+
+/** Of a peer's two tables, as their current snapshots count them. */
+export async function readBytes(warehouse: string): Promise<Pick<Lap, 'bronzeBytes' | 'silverBytes'>> {
+  const bytesOf = async (layer: string): Promise<number> => {
+    const read = (name: string): Promise<string> => readFile(join(warehouse, layer, 'orders', 'metadata', name), 'utf8')
+    const { snapshots } = JSON.parse(await read(`v${await read('version-hint.text')}.metadata.json`)) as TableMetadata
+    return Number(snapshots.at(-1)!.summary['total-files-size'])
+  }
+  return { bronzeBytes: await bytesOf('bronze'), silverBytes: await bytesOf('silver') }
 }
 
 async function totalsBy(read: (layer: string, select: string) => Promise<Row[]>): Promise<Totals> {

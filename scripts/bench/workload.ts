@@ -27,6 +27,14 @@ export interface Workload {
   snapshotRows: number
   changes: number
   seed: number
+  mix?: Mix | undefined
+}
+
+export interface Mix {
+  /** The share of the changes. */
+  deletes: number
+  /** Changes pick among the first so many orders. By default among all. */
+  among?: number
 }
 
 /** What the tables hold at the end. */
@@ -37,7 +45,7 @@ export interface Totals {
   total: string
 }
 
-interface Change {
+export interface Change {
   op: 'r' | 'c' | 'u' | 'd'
   id: number
   before: Order | null
@@ -69,18 +77,19 @@ function* lines(workload: Workload, totals: Totals): Generator<string> {
 }
 
 /** Each change picks any order so far: 72 % update it and 8 % delete it. The rest, and picks of a deleted one, insert. */
-function* history({ snapshotRows, changes, seed }: Workload, totals: Totals): Generator<Change> {
+export function* history(workload: Omit<Workload, 'form'>, totals: Totals): Generator<Change> {
+  const { snapshotRows, changes, seed, mix: { deletes, among } = { deletes: 0.08 } } = workload
   const random = seededRandom(seed)
   // By id. Version 0 is a deleted order.
   const versions = [0]
   for (let step = 0; step < snapshotRows + changes; step++) {
     const dice = random()
-    const id = 1 + Math.floor(random() * (versions.length - 1))
+    const id = 1 + Math.floor(random() * (among ?? versions.length - 1))
     const version = versions[id]
     if (step < snapshotRows || dice < 0.2 || !version) {
       const newId = versions.push(1) - 1
       yield { op: step < snapshotRows ? 'r' : 'c', id: newId, before: null, after: order(newId, 1) }
-    } else if (dice < 0.92) {
+    } else if (dice < 1 - deletes) {
       versions[id] = version + 1
       yield { op: 'u', id, before: order(id, version), after: order(id, version + 1) }
     } else {
@@ -93,7 +102,7 @@ function* history({ snapshotRows, changes, seed }: Workload, totals: Totals): Ge
 }
 
 /** Wraps one change after another, with a clock and a log position that move on. */
-function envelopes(snapshotRows: number): (change: Change) => object {
+export function envelopes(snapshotRows: number): (change: Change) => { source: object } {
   let count = 0
   let lsn = 24_000_000
   function times(ms: number): object {
@@ -133,7 +142,7 @@ function seededRandom(seed: number): () => number {
   }
 }
 
-function* chunked(texts: Iterable<string>): Generator<string> {
+export function* chunked(texts: Iterable<string>): Generator<string> {
   let chunk = ''
   for (const text of texts) {
     chunk += text

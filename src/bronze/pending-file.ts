@@ -52,11 +52,8 @@ class Parts {
   seal(columns: readonly ColumnBuffer[], count: number): void {
     const [text, binary] = columns.slice(this.#first) as [BytesBuffer, BytesBuffer]
     let isAllText = isUtf8(text.block)
-    for (let row = 0; row < count; row++) {
-      isAllText &&= ((text.firstByte(row) ?? 0) & 0xc0) !== 0x80
-      binary.put(row, null)
-    }
-    if (isAllText) return
+    for (let row = 0; isAllText && row < count; row++) isAllText = ((text.firstByte(row) ?? 0) & 0xc0) !== 0x80
+    if (isAllText) return binary.putNulls(count)
     this.#hasBinary = true
     for (const [row, bytes] of text.takeAll(count).entries()) {
       const isText = bytes === null || isUtf8(bytes)

@@ -80,8 +80,9 @@ class Ingest implements AsyncDisposable {
   #pass: Pass | undefined
   #committing: Promise<void> | undefined
   #pendingBytes = 0
-  /** The first file is committed at once, so that Silver can start. */
-  #uncommittedBytes = COMMIT_BYTES
+  #uncommittedBytes = 0
+  /** It grows from nothing, so that Silver has work from the start. */
+  #commitBytes = 0
 
   constructor(lake: Lake, config: Config, log: Log, onEvent: (event: IngestEvent) => void) {
     this.#lake = lake
@@ -149,9 +150,11 @@ class Ingest implements AsyncDisposable {
     const largest = [...this.#appenders.values()].reduce((a, b) => (b.pendingBytes > a.pendingBytes ? b : a))
     this.#pendingBytes -= largest.pendingBytes
     this.#uncommittedBytes += largest.pendingBytes
-    largest.flush(pass.source.backlog() > HURRIED_RECORDS)
+    const isHurried = pass.source.backlog() > HURRIED_RECORDS
+    largest.flush(isHurried)
     await this.#writer.ready()
-    if (this.#uncommittedBytes < COMMIT_BYTES) return
+    if (isHurried && this.#uncommittedBytes < this.#commitBytes) return
+    this.#commitBytes = Math.min(COMMIT_BYTES, this.#commitBytes + MAX_PENDING_BYTES / 2)
     await this.#committing
     this.#startCommit(pass)
   }

@@ -57,21 +57,24 @@ async function mergePart(job: MergeJob, part: Part): Promise<Counts> {
 
 /** Replaces the rows that were found by each plain key's last record, and by what the fold made of the others. */
 async function write(pool: Pool, hasRare: boolean): Promise<void> {
-  const { draft, batch } = pool
+  const { draft, batch, keys } = pool
+  // Most keys have one record, so it is the others that are looked up.
+  const isRare = hasRare ? 'last_row IN (FROM rare_keys)' : 'false'
+  const contested = `(SELECT ${keys.join(', ')}, if(${isRare}, -1, last_row) AS winner FROM touched
+    WHERE records > 1 OR ${isRare})`
   for (const place of PLACES) {
     if (!draft.isEmpty(place)) await draft.delete(place, `FROM found WHERE place = '${place}'`)
     const columns = `${draft.slots.join(', ')}, ${OWN_NAMES}`
-    const plain = `SELECT ${columns} FROM ${(place === 'main' ? batch.rows : batch.deletes).relation}
-      JOIN (SELECT last_row FROM touched ${hasRare ? 'ANTI JOIN rare_keys USING (last_row)' : ''}
-        WHERE last_row & ${IS_DELETE} = ${Number(place === 'memory')}) ON _row = last_row`
+    const plain = `SELECT ${columns} FROM ${stagedRows(pool, [place === 'main' ? batch.rows : batch.deletes])} a
+      ANTI JOIN ${contested} b ON ${isSameKey(keys)} AND _row <> winner`
     const folded = `SELECT ${columns} FROM folded WHERE place = '${place}'`
     await draft.add(place, hasRare ? `${plain} UNION ALL ${folded}` : plain)
   }
 }
 
 /** A tombstone has no position, so nothing shows that it is from before a truncate. */
-function stagedRows({ batch, draft, keys, part }: Pool): string {
-  return `(FROM (FROM ${batch.rows.relation} UNION ALL FROM ${batch.deletes.relation})
+function stagedRows({ batch, draft, keys, part }: Pool, stagings = [batch.rows, batch.deletes]): string {
+  return `(FROM (${stagings.map(({ relation }) => `FROM ${relation}`).join(' UNION ALL ')})
     WHERE (${draft.isSoft} OR _op = 'tombstone' OR NOT ${draft.isTruncated})
     AND ${isInPart(keys, part)})`
 }
@@ -80,10 +83,10 @@ function stagedRows({ batch, draft, keys, part }: Pool): string {
 async function groupByKey(pool: Pool): Promise<void> {
   const { database, keys, isMultiset } = pool
   const isPlain = isMultiset
-    ? `count(*) = 1 AND last_row & ${IS_DELETE} = 0`
+    ? `records = 1 AND last_row & ${IS_DELETE} = 0`
     : `tag = max(_lane) AND tag >= 0 AND last_row & ${IS_IN_ORDER} > 0`
   await database.run(`CREATE TABLE touched AS
-    SELECT ${keys.join(', ')}, max(_row) AS last_row, min(_lane) AS tag, ${isPlain} AS is_plain
+    SELECT ${keys.join(', ')}, count(*) AS records, max(_row) AS last_row, min(_lane) AS tag, ${isPlain} AS is_plain
     FROM ${stagedRows(pool)} GROUP BY ${keys.join(', ')}`)
 }
 

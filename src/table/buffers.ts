@@ -157,13 +157,22 @@ export class BytesBuffer extends ColumnBuffer {
     return this.words[row * 2 + 1] ? this.#block[this.words[row * 2]!] : undefined
   }
 
+  /** For an empty buffer. */
+  putNulls(count: number): void {
+    if (count === 0) return
+    this.mark(count - 1, null)
+    this.isNull.fill(1, 0, count)
+    this.words.fill(0, 0, count * 2)
+  }
+
   /** Empties the buffer, and returns the values that it had. */
   takeAll(count: number): (Buffer | null)[] {
     const block = Buffer.from(this.block)
     const { words, isNull } = this
-    this.clear()
     const bytesOf = (row: number): Buffer => block.subarray(words[row * 2], words[row * 2]! + words[row * 2 + 1]!)
-    return Array.from({ length: count }, (_, row) => (isNull[row] ? null : bytesOf(row)))
+    const values = Array.from({ length: count }, (_, row) => (isNull[row] ? null : bytesOf(row)))
+    this.clear()
+    return values
   }
 
   put(row: number, value: Value): void {

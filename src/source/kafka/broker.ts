@@ -1,9 +1,10 @@
-import { type API, apiVersionsV1, ResponseError } from '@platformatic/kafka'
+import type { API } from '@platformatic/kafka'
 import { CupelError } from '../../errors.ts'
 import { Connection, type Room } from './connection.ts'
 import type { Credentials } from './credentials.ts'
 import { connectionError } from './diagnose.ts'
 import { fetchById, fetchByName } from './fetch-api.ts'
+import { apiVersionsV1, ResponseError } from './library.ts'
 import { logIn } from './login.ts'
 
 const CLIENT_ID = 'cupel'

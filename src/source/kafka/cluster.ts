@@ -1,9 +1,9 @@
-import { ConfigResourceTypes, describeConfigsV4, listOffsetsV6, metadataV10 } from '@platformatic/kafka'
 import { CupelError } from '../../errors.ts'
 import { Broker } from './broker.ts'
 import type { Room } from './connection.ts'
 import type { Credentials } from './credentials.ts'
 import { fetchById, fetchByName, type FetchedPartition } from './fetch-api.ts'
+import { ConfigResourceTypes, describeConfigsV4, listOffsetsV6, metadataV10 } from './library.ts'
 
 const QUICK_TIMEOUT_MS = 6000
 const FETCH_TIMEOUT_MS = 30_000

@@ -4,7 +4,8 @@
  */
 import { connect, isIP, type Socket } from 'node:net'
 import { connect as connectTls, type ConnectionOptions as TlsOptions } from 'node:tls'
-import { type API, type Connection as Carrier, parseBroker, Reader, Writer } from '@platformatic/kafka'
+import type { API, Connection as Carrier } from '@platformatic/kafka'
+import { parseBroker, Reader, Writer } from './library.ts'
 
 const CONNECT_TIMEOUT_MS = 5000
 /** A reply's length, and its request's number. */

@@ -1,5 +1,5 @@
 import { gunzipSync, zstdDecompressSync } from 'node:zlib'
-import { compressionsAlgorithms } from '@platformatic/kafka'
+import { compressionsAlgorithms } from './library.ts'
 
 /** A 64 MiB record, with room for its key, its headers and its neighbours. */
 export const MAX_BATCH_BYTES = 72 << 20

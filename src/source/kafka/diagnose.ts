@@ -1,6 +1,6 @@
-import { protocolErrors, protocolErrorsCodesById } from '@platformatic/kafka'
 import { CupelError } from '../../errors.ts'
 import type { Credentials } from './credentials.ts'
+import { protocolErrors, protocolErrorsCodesById } from './library.ts'
 
 type Cause = Error & { code?: string; apiId?: string; serverErrorMessage?: string | null }
 

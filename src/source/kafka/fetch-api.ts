@@ -1,5 +1,5 @@
-import { createAPI, fetchV12, fetchV13, type Reader } from '@platformatic/kafka'
 import type { AbortedTransaction } from './batches.ts'
+import { createAPI, fetchV12, fetchV13, type Reader } from './library.ts'
 
 export interface FetchedPartition {
   /** The topic's name in version 12, its id in version 13. */

@@ -1,6 +1,5 @@
 import { hostname } from 'node:os'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { heartbeatV4, joinGroupV7, leaveGroupV4, syncGroupV5 } from '@platformatic/kafka'
 import type { KafkaOptions } from '../../config/source-options.ts'
 import { hasCode, messageOf } from '../../errors.ts'
 import type { Log } from '../../log.ts'
@@ -10,6 +9,7 @@ import { errorName } from './diagnose.ts'
 import { assign, WHOLE, type Assignment, type Bundling, type Portion } from './group-assignor.ts'
 import * as wire from './group-protocol.ts'
 import { Group, NO_SEAT, refusalOf, WORKER_PREFIX, type Seat } from './group.ts'
+import { heartbeatV4, joinGroupV7, leaveGroupV4, syncGroupV5 } from './library.ts'
 import { topicSelector } from './topic-patterns.ts'
 
 /** A worker that is silent for this long loses its tables. Brokers accept 6 s or more by default. */

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { offsetCommitV8 } from '@platformatic/kafka'
 import { messageOf } from '../../errors.ts'
 import type { Log } from '../../log.ts'
 import type { Cluster } from './cluster.ts'
 import { errorName } from './diagnose.ts'
 import { Group, refusalOf, type Seat } from './group.ts'
+import { offsetCommitV8 } from './library.ts'
 
 const FIRST_RETRY_MS = 100
 const MAX_RETRY_MS = 30_000

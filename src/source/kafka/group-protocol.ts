@@ -1,6 +1,6 @@
 /** Version 0 of the consumer protocol, so that Kafka's own tools show who reads what. Its user data is JSON. */
-import { Reader, Writer } from '@platformatic/kafka'
 import type { Applicant, Assignment } from './group-assignor.ts'
+import { Reader, Writer } from './library.ts'
 
 export const PROTOCOL_TYPE = 'consumer'
 

@@ -1,10 +1,11 @@
-import { type API, describeGroupsV5, findCoordinatorV3 } from '@platformatic/kafka'
+import type { API } from '@platformatic/kafka'
 import { CupelError } from '../../errors.ts'
 import type { Broker } from './broker.ts'
 import { addressOf, type Cluster } from './cluster.ts'
 import { errorName } from './diagnose.ts'
 import type { Assignment } from './group-assignor.ts'
 import { decodeAssignment, protocolOf } from './group-protocol.ts'
+import { describeGroupsV5, findCoordinatorV3 } from './library.ts'
 
 /** A member's client id is this, and then its name. */
 export const WORKER_PREFIX = 'cupel@'

@@ -1,14 +1,8 @@
 import { callbackify } from 'node:util'
-import {
-  type Connection as Carrier,
-  saslAuthenticateV2,
-  saslHandshakeV1,
-  saslOAuthBearer,
-  saslPlain,
-  saslScramSha,
-} from '@platformatic/kafka'
+import type { Connection as Carrier, saslAuthenticateV2 as Authenticate } from '@platformatic/kafka'
 import type { Connection } from './connection.ts'
 import type { Sasl } from './credentials.ts'
+import { saslAuthenticateV2, saslHandshakeV1, saslOAuthBearer, saslPlain, saslScramSha } from './library.ts'
 
 const RENEW_AT_SHARE = 0.8
 
@@ -19,12 +13,12 @@ export async function logIn(connection: Connection, sasl: Sasl): Promise<number>
   return sessionLifetimeMs > 0 ? performance.now() + Number(sessionLifetimeMs) * RENEW_AT_SHARE : Infinity
 }
 
-async function authenticate(connection: Connection, sasl: Sasl): Promise<saslAuthenticateV2.SaslAuthenticateResponse> {
+async function authenticate(connection: Connection, sasl: Sasl): Promise<Authenticate.SaslAuthenticateResponse> {
   // The library's mechanisms only pass their connection on to this function.
   const unused = {} as Carrier
   const exchange = callbackify((_: Carrier, bytes: Buffer) =>
     connection.call(saslAuthenticateV2.api, [bytes]),
-  ) as saslAuthenticateV2.SASLAuthenticationAPI
+  ) as Authenticate.SASLAuthenticationAPI
 
   if (sasl.mechanism === 'PLAIN') return saslPlain.authenticate(exchange, unused, sasl.username, sasl.password)
   if (sasl.mechanism !== 'OAUTHBEARER') {
