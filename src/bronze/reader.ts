@@ -13,11 +13,11 @@ const ROLES = ['key', 'value'] as const
 /** How many records are sorted at a time, in files that another engine has rewritten out of order. */
 const SORTED_WINDOW = 100_000
 
-/** A schema crosses into JavaScript as its hash, since its text would be most of the bytes. */
-const [NO_SCHEMA, NO_TEXT] = [0, -1]
+const NO_SCHEMA = 1
+
+/** A schema crosses into JavaScript as its hash, since its text would be most of the bytes. It is negated for binary. */
 const partColumns = (role: Role): string => `coalesce(encode(${role}), ${role}_bytes),
-  CASE WHEN ${role}_bytes IS NOT NULL THEN ${NO_TEXT} WHEN ${role}_schema IS NULL THEN ${NO_SCHEMA}
-    ELSE (hash(${role}_schema) >> 12)::DOUBLE + 1 END`
+  if(${role}_bytes IS NULL, 1, -1) * (${NO_SCHEMA} + if(${role}_schema IS NULL, 0, (hash(${role}_schema) >> 12) + 1)::DOUBLE)`
 
 const COLUMNS = `sequence::DOUBLE, "partition"::DOUBLE, "offset"::DOUBLE, coalesce(epoch_us(record_time), 0)::DOUBLE,
   headers, ${ROLES.map(partColumns).join(', ')}`
@@ -39,8 +39,9 @@ class PartColumns {
   /** The first row from this one on whose schema has not been loaded, or the number of rows. */
   nextUnknownSchema(row: number): number {
     const hashes = this.schemaHashes
-    for (let known = 0; row < hashes.length; row++) {
-      if (hashes[row] !== known && hashes[row]! > NO_SCHEMA && !this.#schemas.has((known = hashes[row]!))) break
+    for (let known = NO_SCHEMA; row < hashes.length; row++) {
+      const hash = Math.abs(hashes[row]!)
+      if (hash !== known && hash !== NO_SCHEMA && !this.#schemas.has((known = hash))) break
     }
     return row
   }
@@ -50,8 +51,8 @@ class PartColumns {
     if (!this.content.read(row, part)) return null
     if (this.schemaHashes[row] === this.#hash) return part
     this.#hash = this.schemaHashes[row]!
-    part.schema = this.#schemas.get(this.#hash) ?? null
-    part.isText = this.#hash !== NO_TEXT
+    part.schema = this.#schemas.get(Math.abs(this.#hash)) ?? null
+    part.isText = this.#hash > 0
     return part
   }
 }
@@ -203,7 +204,7 @@ export class BronzeReader {
         using hold = new DisposableStack()
         const record = await this.scan(table, sequence, sequence + 1, hold)
         const [found] = await this.#database.all<{ text: string }>(`SELECT ${role}_schema AS text FROM ${record}`)
-        this.#schemas.set(part.schemaHashes[row]!, found!.text)
+        this.#schemas.set(Math.abs(part.schemaHashes[row]!), found!.text)
       }
     }
   }

@@ -142,18 +142,19 @@ class Ingest implements AsyncDisposable {
       const before = appender.pendingBytes
       appender.accept(event)
       this.#pendingBytes += appender.pendingBytes - before
-      if (this.#pendingBytes >= MAX_PENDING_BYTES) await this.#makeRoom(pass)
+      if (this.#pendingBytes >= MAX_PENDING_BYTES) await this.#makeRoom(pass, untilIdle)
     }
   }
 
-  async #makeRoom(pass: Pass): Promise<void> {
+  async #makeRoom(pass: Pass, untilIdle: boolean): Promise<void> {
     const largest = [...this.#appenders.values()].reduce((a, b) => (b.pendingBytes > a.pendingBytes ? b : a))
     this.#pendingBytes -= largest.pendingBytes
     this.#uncommittedBytes += largest.pendingBytes
     const isHurried = pass.source.backlog() > HURRIED_RECORDS
     largest.flush(isHurried)
     await this.#writer.ready()
-    if (isHurried && this.#uncommittedBytes < this.#commitBytes) return
+    // A run that is about to end would leave all of a large last commit to one core.
+    if (this.#uncommittedBytes < this.#commitBytes && (isHurried || !untilIdle)) return
     this.#commitBytes = Math.min(COMMIT_BYTES, this.#commitBytes + MAX_PENDING_BYTES / 2)
     await this.#committing
     this.#startCommit(pass)

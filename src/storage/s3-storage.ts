@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto'
 import { createReadStream, createWriteStream, rmSync, statSync } from 'node:fs'
+import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { Readable } from 'node:stream'
 import { buffer } from 'node:stream/consumers'
@@ -17,7 +18,6 @@ import { missingFile, type Storage, type StoredFile } from './storage.ts'
 
 /** S3 takes 10,000 parts, so a file may have 80 GB. */
 const PARTS = { partSize: 8 << 20, queueSize: 2 }
-const READ_BYTES = 1 << 20
 
 interface Place {
   Bucket: string
@@ -132,9 +132,12 @@ export class S3Storage implements Storage {
   async #upload(uri: string, path: string): Promise<void> {
     try {
       await this.#call('write', uri, async (client, place) => {
-        // Each read allocates this much, however small the file.
-        const body = createReadStream(path, { highWaterMark: Math.min(statSync(path).size + 1, READ_BYTES) })
-        await new Upload({ client, params: { ...place, Body: body }, ...PARTS }).done().finally(() => body.destroy())
+        const upload = (Body: Buffer | Readable): Promise<unknown> =>
+          new Upload({ client, params: { ...place, Body }, ...PARTS }).done()
+        // Each read of a stream allocates a whole part, however small the file.
+        if (statSync(path).size <= PARTS.partSize) return upload(await readFile(path))
+        const body = createReadStream(path, { highWaterMark: PARTS.partSize })
+        return upload(body).finally(() => body.destroy())
       })
     } finally {
       rmSync(path, { force: true })

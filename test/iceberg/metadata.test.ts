@@ -8,8 +8,10 @@ import { packHistory, snapshotIn } from '../../src/iceberg/packed-history.ts'
 async function collectGarbage() {
   setFlagsFromString('--expose-gc')
   // A WeakRef holds on to its target until the event loop has turned.
-  for (const _ of [1, 2]) await setImmediate()
-  runInNewContext('gc')()
+  for (let round = 0; round < 3; round++) {
+    await setImmediate()
+    runInNewContext('gc')()
+  }
 }
 
 const metadata = () => ({
