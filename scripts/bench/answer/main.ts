@@ -90,7 +90,7 @@ async function follow(
   await using stack = new AsyncDisposableStack()
   const traffic = stack.use(new Traffic(brokers, topic, rows))
   const analyst = stack.use(await Analyst.open(join(warehouse, 'silver', 'orders')))
-  const child = spawnChild(...command, { stdio: ['ignore', 'ignore', 'inherit'] })
+  const child = spawnChild(...command, { stdio: 'ignore' })
   const closed = once(child, 'close')
   stack.defer(async () => void (child.kill(), await closed))
   const hasAll = ({ updates }: Answer): boolean => traffic.sentMs.every(({ length }, at) => length === updates[at])
