@@ -8,7 +8,7 @@ import type { Database } from './database.ts'
 import type { Lake } from './lake.ts'
 import { isSnappy } from './parquet.ts'
 import { Rewriter, type LogShape } from './rewriter.ts'
-import { literal } from './sql.ts'
+import { fileNumbersSql } from './scan.ts'
 
 /** A file is rewritten once this share of its rows is dead, so a deleted row costs the rewriting of about two. */
 const WASTE_SHARE = 0.3
@@ -164,10 +164,8 @@ export class Compactor {
     if (merged.length === 0) return
     remove.push(...merged)
     using hold = new DisposableStack()
-    const paths = files.data.map(({ path }) => literal(path))
     const sql = `SELECT _file, pos AS _pos FROM ${await this.#positions(merged, hold)}
-      JOIN (SELECT unnest([${paths.join(', ')}]::VARCHAR[]) AS file_path, unnest(range(${paths.length})) AS _file)
-      USING (file_path)`
+      JOIN ${fileNumbersSql(files.data)} USING (file_path)`
     add.push(...(await this.#lake.writeDeletes(await rewriter.database(), table, { sql, files })))
   }
 

@@ -3,7 +3,7 @@ import type { Snapshot } from '../iceberg/metadata.ts'
 import type { Database } from './database.ts'
 import { Feed } from './feed.ts'
 import type { Lake } from './lake.ts'
-import { literal } from './sql.ts'
+import { fileNumbersSql } from './scan.ts'
 import { chunksOf, numbersOf, vectorOf } from './vectors.ts'
 
 const MASK_COLUMNS = [
@@ -69,8 +69,7 @@ export class DeletedRows {
     using hold = new DisposableStack()
     const sql = `SELECT _file::DOUBLE, pos::DOUBLE
       FROM read_parquet(${await this.#lake.pathList([file], hold)}, hive_partitioning = false)
-      JOIN (SELECT unnest([${data.map(({ path }) => literal(path))}]) AS file_path, unnest(range(${data.length})) AS _file)
-      USING (file_path)`
+      JOIN ${fileNumbersSql(data)} USING (file_path)`
     const masks: Buffer[] = []
     const maskOf = ({ path, recordCount }: DataFile): Buffer => {
       if (!this.#masks.get(path)) this.#masks.set(path, Buffer.alloc(Math.ceil(recordCount / 8)))

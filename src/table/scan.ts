@@ -108,6 +108,12 @@ function byFieldId(fields: Field[]): string {
   return `MAP {${entries.join(', ')}}`
 }
 
+/** A parenthesised SELECT that gives the `file_path` of a delete file's rows its `_file`, an index into `data`. */
+export function fileNumbersSql(data: DataFile[]): string {
+  const paths = data.map(({ path }) => literal(path))
+  return `(SELECT unnest([${paths.join(', ')}]::VARCHAR[]) AS file_path, unnest(range(${paths.length})) AS _file)`
+}
+
 export async function pathList(storage: Storage, files: DataFile[], hold: DisposableStack): Promise<string> {
   const paths = await storage.localPaths(files, hold)
   return `[${paths.map((path) => literal(escapeGlob(path))).join(', ')}]`

@@ -99,10 +99,6 @@ export class BytesColumn implements Disposable {
     for (const block of this.#blocks) free(block)
   }
 
-  isNull(row: number): boolean {
-    return this.#places[row * 3]! < 0
-  }
-
   /** Points the slice at the row's value and returns it, or returns null for a null. */
   read(row: number, slice: Slice): Slice | null {
     const places = this.#places
